@@ -28,6 +28,11 @@ pub use http::{deliver, http_for, is_throttle};
 
 pub struct Client(Arc<dyn Backend>);
 
+/// The API understood a call and will not do it, so trying again would not help.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Declined(String);
+
 pub fn escape(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
         .remove(b'-')
@@ -81,6 +86,7 @@ impl Client {
         let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
         Err(
             match (status, answer["error"].as_str(), answer["message"].as_str()) {
+                (400 | 404, Some(ours), _) => Declined(ours.into()).into(),
                 (_, Some(ours), _) => anyhow!("{ours}"),
                 (403, _, Some(why)) if why != "Forbidden" && !why.contains("not authorized") => {
                     anyhow!(

@@ -8,7 +8,7 @@ use signfor_operator::apply::{Applied, Revision, Rollback};
 
 use super::apply;
 use crate::{
-    client::Client,
+    client::{Client, Declined},
     options::Global,
     output::{self, ago},
 };
@@ -107,12 +107,13 @@ async fn plan(client: &Client, revision: u64) -> Result<Applied> {
 /// The last revision is the one to go back to if an apply was cut short after it.
 async fn previous(client: &Client) -> Result<u64> {
     let revisions = history(client).await?;
-    if let Some(last) = revisions.first()
-        && plan(client, last.revision)
-            .await
-            .is_ok_and(|planned| !planned.changes.is_empty())
-    {
-        return Ok(last.revision);
+    if let Some(last) = revisions.first() {
+        match plan(client, last.revision).await {
+            Ok(planned) if !planned.changes.is_empty() => return Ok(last.revision),
+            Err(error) if !error.is::<Declined>() => return Err(error),
+            // It is in force, or cannot be applied again.
+            Ok(_) | Err(_) => {}
+        }
     }
     let before = revisions
         .get(1)

@@ -198,3 +198,10 @@ def test_the_console_makes_two_calls_to_a_stack_at_once_and_no_more(stack, signf
 
         assert [tab.getresponse().status for tab in tabs] == [200] * asked
     assert max(under_way) == 2
+
+
+@pytest.mark.parametrize(("status", "said"), [(500, "the table is away"), (400, "no earlier config")])
+def test_a_rollback_goes_past_the_last_config_only_if_that_one_is_refused(stack, signfor, status, said):
+    stack.intercept = lambda call: Reply(status, {"error": "the table is away"}) if call.method == "POST" else None
+
+    assert said in signfor.run("config", "rollback", "--yes", status=1).err
