@@ -30,7 +30,7 @@ pub struct Signer {
 }
 
 /// AWS settings from the usual places: the environment, profiles, `aws login` and single sign-on.
-pub async fn aws_config(global: &Global) -> Result<SdkConfig> {
+pub async fn aws_config(global: &Global) -> SdkConfig {
     let http = http_client();
     let mut loader =
         aws_config::defaults(signfor_aws::behavior_version()).http_client(http.clone());
@@ -38,7 +38,7 @@ pub async fn aws_config(global: &Global) -> Result<SdkConfig> {
         loader = loader.region(Region::new(region.clone()));
     }
     let Some(profile) = &global.profile else {
-        return Ok(loader.load().await);
+        return loader.load().await;
     };
     let config = loader.profile_name(profile).load().await;
     // The SDK would try keys in the environment first, and so could act on another account than the one that was named.
@@ -50,10 +50,10 @@ pub async fn aws_config(global: &Global) -> Result<SdkConfig> {
         .configure(&settings)
         .profile_name(profile)
         .build();
-    Ok(config
+    config
         .into_builder()
         .credentials_provider(SharedCredentialsProvider::new(credentials))
-        .build())
+        .build()
 }
 
 /// The SDK's own client, which honours `HTTPS_PROXY` and `NO_PROXY`, on ring.
@@ -68,7 +68,7 @@ fn http_client() -> SharedHttpClient {
 
 /// The stack's `OperatorUrl`, and what signs calls to it.
 pub async fn find(global: &Global, name: &str) -> Result<(String, Signer)> {
-    let config = aws_config(global).await?;
+    let config = aws_config(global).await;
     let region = config
         .region()
         .context("no AWS region is set; give --region or set AWS_REGION")?

@@ -53,7 +53,7 @@ impl Dev {
         let options = global.clone();
         let network = Network::with_aws_when_needed(move || {
             let options = options.clone();
-            Box::pin(async move { stack::aws_config(&options).await.ok() })
+            Box::pin(async move { stack::aws_config(&options).await })
         });
         if in_aws {
             network.load_aws().await;

@@ -7,7 +7,7 @@ use std::{
     collections::HashMap,
     fmt,
     sync::{
-        Arc, Mutex,
+        Arc, LazyLock, Mutex,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -87,15 +87,19 @@ pub fn cryptography() -> CryptoProvider {
     }
 }
 
-/// It trusts the system's roots, or those that `SSL_CERT_FILE` names.
-pub(crate) fn tls_config() -> Result<ClientConfig, Fault> {
+/// The system's roots, or those that `SSL_CERT_FILE` names.
+static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    Arc::new(roots)
+});
+
+pub(crate) fn tls_config() -> Result<ClientConfig, Fault> {
     Ok(
         ClientConfig::builder_with_provider(Arc::new(cryptography()))
             .with_safe_default_protocol_versions()
             .map_err(|_| Fault::new("start-up", "TLS has no usable protocol version"))?
-            .with_root_certificates(roots)
+            .with_root_certificates(ROOTS.clone())
             .with_no_client_auth(),
     )
 }

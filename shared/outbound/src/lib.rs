@@ -18,12 +18,12 @@ use tokio::sync::OnceCell;
 pub use http::client_builder;
 pub use signfor_model::address::permitted;
 
-type Loading = Pin<Box<dyn Future<Output = Option<SdkConfig>> + Send>>;
+type Loading = Pin<Box<dyn Future<Output = SdkConfig> + Send>>;
 
 pub struct Network {
     http: http::Clients,
-    targets: OnceCell<Option<targets::Targets>>,
-    load_aws: Box<dyn Fn() -> Loading + Send + Sync>,
+    targets: OnceCell<targets::Targets>,
+    load_aws: Option<Box<dyn Fn() -> Loading + Send + Sync>>,
     sql: Option<Arc<dyn Sql>>,
 }
 
@@ -31,18 +31,18 @@ impl Network {
     /// Without AWS settings, only HTTP destinations can be reached.
     pub fn new(aws: Option<&SdkConfig>) -> Self {
         Self {
-            targets: OnceCell::new_with(Some(aws.map(targets::Targets::new))),
-            ..Self::with_aws_when_needed(|| Box::pin(async { None }))
+            http: http::Clients::default(),
+            targets: OnceCell::new_with(aws.map(targets::Targets::new)),
+            load_aws: None,
+            sql: None,
         }
     }
 
     /// For a program whose config may come to name something in AWS, and which should not touch AWS until it does.
     pub fn with_aws_when_needed(load: impl Fn() -> Loading + Send + Sync + 'static) -> Self {
         Self {
-            http: http::Clients::default(),
-            targets: OnceCell::new(),
-            load_aws: Box::new(load),
-            sql: None,
+            load_aws: Some(Box::new(load)),
+            ..Self::new(None)
         }
     }
 
@@ -52,8 +52,11 @@ impl Network {
     }
 
     async fn targets(&self) -> Option<&targets::Targets> {
-        let load = async || (self.load_aws)().await.as_ref().map(targets::Targets::new);
-        self.targets.get_or_init(load).await.as_ref()
+        let Some(load) = &self.load_aws else {
+            return self.targets.get();
+        };
+        let connect = async || targets::Targets::new(&load().await);
+        Some(self.targets.get_or_init(connect).await)
     }
 
     /// The driver is handed in, so that a function which runs no step does not link it.
