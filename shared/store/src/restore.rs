@@ -41,6 +41,11 @@ impl Restore {
     /// How long reconciliation may still be finding the events of the gap.
     const RECOVERY: Span = Span::days(7);
 
+    /// Whether a record that was last written at this time may lack what happened next.
+    pub fn may_have_undone_changes_since(&self, written_at: Time) -> bool {
+        written_at < self.noticed_at
+    }
+
     /// Whether the stack may have run this event in the time that was undone.
     pub fn may_have_run(&self, event: &Facts) -> bool {
         let margin = if event.recovered {

@@ -11,7 +11,7 @@ use signfor_store::restore::RestorePoint;
 
 use super::{
     partner::Partner,
-    protocol::{BLIND, ask, asking, looked_up, resolve, set_up},
+    protocol::{BLIND, ask, asking, looked_up, refunding, resolve, set_up},
 };
 use crate::world::*;
 
@@ -135,4 +135,30 @@ async fn an_event_that_comes_after_the_resume_runs_as_usual_until_another_restor
     restored(&mut world, "second");
     assert_eq!(world.settle(&asking("evt_3", "re_3", 5)).await, "paused");
     assert_eq!(partner.posts(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_reconciliation_recovers_is_in_doubt_for_a_week_after_the_resume() {
+    for (wait, state, posts) in [(Span::days(6), "unknown", 0), (Span::days(8), "done", 1)] {
+        let mut world = World::new(&(refunding(BLIND) + "api_key = { env = 'SECRET' }")).await;
+        restored(&mut world, "first");
+        world.api("POST", "/v1/resume", json!({})).await;
+        tokio::time::sleep(wait.duration()).await;
+        let mut missed = ask("evt_1");
+        missed["created"] = (world.now() - Span::mins(30)).secs().into();
+        let listed = json!({ "data": [missed], "has_more": false }).to_string();
+        world.destination.behave(move |_| answer(200, &listed));
+
+        let target = "/v1/endpoints/globex/stripe/reconcile";
+        let report = world
+            .api("POST", target, json!({ "trust_key": true }))
+            .await;
+        assert_eq!(report["items"][0]["comparison"]["recovered"], 1, "{report}");
+        let partner = Partner::of(&world);
+        world.run_for(Span::mins(30)).await;
+
+        let row = world.row_of("globex", "stripe", "evt_1").await.unwrap();
+        assert_eq!(row.progress.state.to_string(), state);
+        assert_eq!(partner.posts(), posts);
+    }
 }

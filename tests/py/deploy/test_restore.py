@@ -16,7 +16,6 @@ from support.cli import Cli
 from support.json_api import Reply
 from support.ministack import Stack
 from support.paths import FUNCTIONS, RELEASED
-from support.receiver import Receiver
 from support.senders import APP_SECRET, ENV, STRIPE_SECRET, incompressible, stripe_event, stripe_headers
 from support.upgrade import ReleasedCli, released_binary
 from support.wait import wait_for
@@ -169,18 +168,12 @@ def partner():
 
 
 @pytest.fixture(scope="module")
-def app():
-    with Receiver() as server:
-        yield server
+def starter(module_app):
+    return {"Provider": "stripe", "ForwardUrl": module_app.url, "ForwardUrlIsPrivate": "true"}
 
 
 @pytest.fixture(scope="module")
-def starter(app):
-    return {"Provider": "stripe", "ForwardUrl": app.url, "ForwardUrlIsPrivate": "true"}
-
-
-@pytest.fixture(scope="module")
-def old(aws, bundle, starter, app, partner, tmp_path_factory):
+def old(aws, bundle, starter, module_app, partner, tmp_path_factory):
     stack = aws.deploy(bundle, "original", **starter)
     env = aws.environment | ENV | {"PARTNER_API_KEY": API_KEY}
     signfor = Cli(tmp_path_factory.mktemp("original"), env, options=("--stack", stack.name))
@@ -188,7 +181,7 @@ def old(aws, bundle, starter, app, partner, tmp_path_factory):
         OPERATION.format(name=name, partner=partner.url, safeguard=text.replace("PARTNER", partner.url))
         for name, text in SAFEGUARDS.items()
     ]
-    (signfor.directory / "signfor.toml").write_text(CONFIG.format(app=app.url) + "".join(operations))
+    (signfor.directory / "signfor.toml").write_text(CONFIG.format(app=module_app.url) + "".join(operations))
     signfor.run("apply", "--yes")
     signfor.run("secrets", "set", "starter/provider", "--yes", stdin=STRIPE_SECRET)
     # MiniStack generates one with punctuation, which cannot sign.
@@ -196,7 +189,7 @@ def old(aws, bundle, starter, app, partner, tmp_path_factory):
     url = signfor.url_of("billing")
 
     failing = set(names("unstarted", "unsent"))
-    app.status_for = lambda delivery: 503 if delivery.json["id"] in failing else 200
+    module_app.status_for = lambda delivery: 503 if delivery.json["id"] in failing else 200
     for name in names("refused"):
         partner.refuses_with(name, Reply(429))
     send(aws, url, *(EVENTS[name] for name in names("finished", "unstarted", "unsent", "refused")))
@@ -248,8 +241,8 @@ def url(old, stack):
 
 
 @pytest.fixture(scope="module")
-def held(aws, stack, signfor, url, app, partner):
-    delivered, called = len(app.deliveries), len(partner.calls)
+def held(aws, stack, signfor, url, module_app, partner):
+    delivered, called = len(module_app.deliveries), len(partner.calls)
     # Before any call to the operator API, which is what stores the pause.
     send(aws, url, *(EVENTS[name] for name in names("lost", "finished")))
     send(aws, stack.outputs["WebhookUrl"], stripe_event("forwarded"))
@@ -258,7 +251,7 @@ def held(aws, stack, signfor, url, app, partner):
     rows = wait_for_all(signfor, [*names("lost"), "forwarded"], "paused")
     assert aws.invoke(stack.resources["SweeperFunction"], {"job": "sweep"})["failed_jobs"] == 0
     status = signfor.run("status", status=None).text
-    return Held(rows, status, app.deliveries[delivered:] + partner.calls[called:], balance(signfor))
+    return Held(rows, status, module_app.deliveries[delivered:] + partner.calls[called:], balance(signfor))
 
 
 @pytest.fixture(scope="module")
@@ -313,9 +306,9 @@ def test_a_refund_that_its_look_up_misses_is_sent_again_under_the_same_key(partn
 
 
 @pytest.mark.usefixtures("resumed")
-def test_what_was_delivered_since_is_delivered_again_under_the_same_key(app):
+def test_what_was_delivered_since_is_delivered_again_under_the_same_key(module_app):
     for name, deliveries in [*((name, 3) for name in names("unstarted")), *((name, 2) for name in names("lost"))]:
-        keys = [delivery.key for delivery in app.deliveries_of(EVENTS[name])]
+        keys = [delivery.key for delivery in module_app.deliveries_of(EVENTS[name])]
         assert keys == [keys[0]] * deliveries
 
 

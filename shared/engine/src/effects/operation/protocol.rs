@@ -356,7 +356,7 @@ impl Run<'_, '_> {
     ) -> Result<Option<Time>, Fault> {
         let restore = self.step.engine.settings().restore().await?;
         let restore = restore.filter(|restore| match read {
-            Some(read) => read.value.updated_at < restore.noticed_at,
+            Some(read) => restore.may_have_undone_changes_since(read.value.updated_at),
             None => restore.may_have_run(&self.step.row.facts),
         });
         Ok(restore.map(|restore| restore.to))

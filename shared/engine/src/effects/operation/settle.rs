@@ -220,7 +220,8 @@ async fn write(
     let restore = context.settings.restore().await?;
     let may_be_repeated = read.value.state == OperationState::Failed
         && next.state == OperationState::Pending
-        && restore.is_some_and(|restore| read.value.updated_at < restore.noticed_at);
+        && restore
+            .is_some_and(|restore| restore.may_have_undone_changes_since(read.value.updated_at));
     let updated_at = if may_be_repeated {
         read.value.updated_at
     } else {
