@@ -81,6 +81,9 @@ pub struct Add {
     /// Refuse requests from any other address or range; repeat it for several
     #[arg(long = "allow-ip", value_name = "RANGE")]
     allow_ips: Vec<String>,
+    /// Drop the list of addresses
+    #[arg(long, conflicts_with = "allow_ips")]
+    allow_any_ip: bool,
     /// What the provider signs, when a proxy is in front
     #[arg(long, value_name = "URL")]
     public_url: Option<String>,
@@ -173,6 +176,18 @@ fn list(global: &Global, endpoints: &[Endpoint]) {
     );
 }
 
+fn note_former_urls(endpoints: &[Endpoint]) {
+    for endpoint in endpoints {
+        if let Some(until) = endpoint.former_url_until {
+            output::note(&format!(
+                "The former URL of {}/{} works until {until}, or `signfor endpoints revoke-url`.",
+                endpoint.tenant.as_str(),
+                endpoint.source.as_str()
+            ));
+        }
+    }
+}
+
 impl Endpoints {
     pub async fn run(self, global: &Global, client: &Client) -> Result<()> {
         let path = async |scope: &Scope| {
@@ -184,12 +199,10 @@ impl Endpoints {
         match self {
             Self::List { scope, search } => {
                 let target = with_query("/v1/endpoints", &scope.filter());
-                list(
-                    global,
-                    &client
-                        .all(&with_query(&target, &json!({ "search": search })))
-                        .await?,
-                );
+                let target = with_query(&target, &json!({ "search": search }));
+                let endpoints: Vec<Endpoint> = client.all(&target).await?;
+                list(global, &endpoints);
+                note_former_urls(&endpoints);
             }
             Self::Add(add) => add.run(global, client).await?,
             Self::Account {
@@ -343,9 +356,12 @@ impl Add {
             .into_iter()
             .filter_map(|part| part.as_object().cloned())
             .flatten();
-        let settings: Map<_, _> = given
+        let mut settings: Map<_, _> = given
             .filter(|(_, value)| !value.is_null() && *value != json!([]))
             .collect();
+        if self.allow_any_ip {
+            settings.insert("allow_ips".into(), Value::Null);
+        }
         let tenant = self.tenant.as_str();
         let source = self.source.as_str();
         let target = format!("/v1/endpoints/{tenant}/{source}");

@@ -95,8 +95,24 @@ def test_a_url_is_replaced_and_an_address_refused_from_the_command_line(start_de
 
     assert dev.one("endpoints", "rotate-url", *which)["former_url"] == old["acme"]
     assert dev.post(old["acme"], b"{}", {}).status_code == 401
+    assert "former URL of acme/stripe works until" in dev.run("endpoints", "list").err
     dev.run("endpoints", "revoke-url", *which)
+    assert "former URL" not in dev.run("endpoints", "list").err
 
     wait_for("the old URL to end", lambda: dev.post(old["acme"], b"{}", {}).status_code == 404)
     assert dev.post(urls(dev)["acme"], b"{}", {}).status_code == 401
     assert dev.post(old["globex"], b"{}", {"X-Forwarded-For": "203.0.113.1"}).status_code == 403
+
+
+def test_a_list_of_addresses_stays_until_it_is_dropped(start_dev):
+    dev = start_dev(ROUTES, ENV)
+    add = ("endpoints", "add", "--tenant", "acme", "--source", "stripe")
+    dev.run(*add, "--allow-ip", "203.0.113.0/24")
+
+    kept = dev.one(*add, "--mode", "test")
+    assert dev.post(kept["url"], b"{}", {}).status_code == 403
+
+    dropped = dev.one(*add, "--allow-any-ip")
+    assert dropped["url"] == kept["url"]
+    # It has no secret yet.
+    wait_for("the address to be let in", lambda: dev.post(kept["url"], b"{}", {}).status_code == 503)
