@@ -78,7 +78,7 @@ Parameters:
   LogLevel:
     Type: String
     Default: info
-    Description: How much the functions log. No level logs payloads or secrets.
+    Description: How much the functions log. debug adds Lambda's report of each invocation. No level logs payloads or secrets.
     AllowedValues: [error, warn, info, debug, trace]
   LogRetentionDays:
     Type: Number
@@ -312,6 +312,7 @@ Conditions:
   HasTargetKeys: !Not [!Equals [!Ref TargetKmsKeyArns, ""]]
   HasDnsRecord: !And [!Condition HasDomain, !Not [!Equals [!Ref HostedZoneId, ""]]]
   IsMonitoredInFull: !Equals [!Ref Monitoring, full]
+  IsDebugging: !Or [!Equals [!Ref LogLevel, debug], !Equals [!Ref LogLevel, trace]]
   IsTraced: !Equals [!Ref Tracing, "true"]
   IsProtected: !Equals [!Ref DeletionProtection, "true"]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
@@ -542,6 +543,9 @@ Resources:
   # ---- Functions ----
   # SAM reads this file from infra/ or through the link in the root. With the link infra/target, CodeUri suits both.
   # AWS authorises an SQS batch call under the plain action's name. MiniStack wants the batch name, so roles have both.
+  # Ingest and the processor run for every event, so Lambda's own lines about an invocation are kept only if it fails.
+  # That takes the JSON format. Lambda counts all our lines as INFO, so a higher ApplicationLogLevel would drop them all.
+  # The two ask only whether SIGNFOR_METRIC_FILTERS is empty. It names the filters so that those are created first.
 
   IngestFunction:
     Type: AWS::Serverless::Function
@@ -552,7 +556,17 @@ Resources:
       ReservedConcurrentExecutions: !If [HasIngestReservation, !Ref IngestReservedConcurrency, !Ref AWS::NoValue]
       Timeout: 29
       Role: !GetAtt IngestRole.Arn
-      LoggingConfig: {LogFormat: Text, LogGroup: !Ref IngestLogs}
+      LoggingConfig:
+        LogGroup: !Ref IngestLogs
+        LogFormat: JSON
+        SystemLogLevel: !If [IsDebugging, INFO, WARN]
+        ApplicationLogLevel: !If [IsDebugging, TRACE, INFO]
+      Environment:
+        Variables:
+          SIGNFOR_METRIC_FILTERS: !If
+            - IsMonitoredInFull
+            - !Sub ${ReceivedFilter},${ReceivedBySourceFilter},${HandlerLatencyFilter},${InsertLatencyFilter}
+            - ""
 
   IngestLogs:
     Type: AWS::Logs::LogGroup
@@ -624,7 +638,17 @@ Resources:
       # It sends its own queue a pointer to wake a waiting event. Lambda would end a long backlog's chain of those after
       # 16, taking it for a loop. Each pointer needs a row that is waiting, so the chain ends with the backlog.
       RecursiveLoop: Allow
-      LoggingConfig: {LogFormat: Text, LogGroup: !Ref ProcessorLogs}
+      LoggingConfig:
+        LogGroup: !Ref ProcessorLogs
+        LogFormat: JSON
+        SystemLogLevel: !If [IsDebugging, INFO, WARN]
+        ApplicationLogLevel: !If [IsDebugging, TRACE, INFO]
+      Environment:
+        Variables:
+          SIGNFOR_METRIC_FILTERS: !If
+            - IsMonitoredInFull
+            - !Sub ${ProcessedFilter},${ProcessedByStatusFilter},${ProcessingSecondsFilter},${FailuresFilter}
+            - ""
       VpcConfig: !If
         - HasVpc
         - SubnetIds: !Split [",", !Ref SubnetIds]
@@ -1337,6 +1361,109 @@ Resources:
           - Effect: Allow
             Action: cloudformation:DescribeStacks
             Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
+
+  # ---- Metric filters ----
+  # An ordinary event's metrics are logged as bare values, and these say what the values mean. All other metrics are
+  # logged with their definitions, in the embedded metric format. See shared/aws/src/emf.rs.
+
+  ReceivedFilter:
+    Type: AWS::Logs::MetricFilter
+    Condition: IsMonitoredInFull
+    Properties:
+      LogGroupName: !Ref IngestLogs
+      FilterPattern: '{ $.insert_ms = * && $.Stack = "*" }'
+      MetricTransformations:
+        - MetricNamespace: signfor
+          MetricName: Received
+          MetricValue: "1"
+          Dimensions: [{Key: Stack, Value: $.Stack}]
+
+  ReceivedBySourceFilter:
+    Type: AWS::Logs::MetricFilter
+    Condition: IsMonitoredInFull
+    Properties:
+      LogGroupName: !Ref IngestLogs
+      FilterPattern: '{ $.insert_ms = * && $.Stack = "*" && $.Source = "*" }'
+      MetricTransformations:
+        - MetricNamespace: signfor
+          MetricName: Received
+          MetricValue: "1"
+          Dimensions: [{Key: Stack, Value: $.Stack}, {Key: Source, Value: $.Source}]
+
+  HandlerLatencyFilter:
+    Type: AWS::Logs::MetricFilter
+    Condition: IsMonitoredInFull
+    Properties:
+      LogGroupName: !Ref IngestLogs
+      FilterPattern: '{ $.ms = * && $.Stack = "*" }'
+      MetricTransformations:
+        - MetricNamespace: signfor
+          MetricName: HandlerLatency
+          MetricValue: $.ms
+          Unit: Milliseconds
+          Dimensions: [{Key: Stack, Value: $.Stack}]
+
+  InsertLatencyFilter:
+    Type: AWS::Logs::MetricFilter
+    Condition: IsMonitoredInFull
+    Properties:
+      LogGroupName: !Ref IngestLogs
+      FilterPattern: '{ $.insert_ms = * && $.Stack = "*" }'
+      MetricTransformations:
+        - MetricNamespace: signfor
+          MetricName: InsertLatency
+          MetricValue: $.insert_ms
+          Unit: Milliseconds
+          Dimensions: [{Key: Stack, Value: $.Stack}]
+
+  ProcessedFilter:
+    Type: AWS::Logs::MetricFilter
+    Condition: IsMonitoredInFull
+    Properties:
+      LogGroupName: !Ref ProcessorLogs
+      FilterPattern: '{ $.seconds = * && $.Stack = "*" }'
+      MetricTransformations:
+        - MetricNamespace: signfor
+          MetricName: Processed
+          MetricValue: "1"
+          Dimensions: [{Key: Stack, Value: $.Stack}]
+
+  ProcessedByStatusFilter:
+    Type: AWS::Logs::MetricFilter
+    Condition: IsMonitoredInFull
+    Properties:
+      LogGroupName: !Ref ProcessorLogs
+      FilterPattern: '{ $.seconds = * && $.Stack = "*" && $.Source = "*" && $.Status = "*" }'
+      MetricTransformations:
+        - MetricNamespace: signfor
+          MetricName: Processed
+          MetricValue: "1"
+          Dimensions: [{Key: Stack, Value: $.Stack}, {Key: Source, Value: $.Source}, {Key: Status, Value: $.Status}]
+
+  ProcessingSecondsFilter:
+    Type: AWS::Logs::MetricFilter
+    Condition: IsMonitoredInFull
+    Properties:
+      LogGroupName: !Ref ProcessorLogs
+      FilterPattern: '{ $.seconds = * && $.Stack = "*" }'
+      MetricTransformations:
+        - MetricNamespace: signfor
+          MetricName: ProcessingSeconds
+          MetricValue: $.seconds
+          Unit: Seconds
+          Dimensions: [{Key: Stack, Value: $.Stack}]
+
+  FailuresFilter:
+    Type: AWS::Logs::MetricFilter
+    Condition: IsMonitoredInFull
+    Properties:
+      LogGroupName: !Ref ProcessorLogs
+      FilterPattern: '{ $.seconds = * && $.Stack = "*" }'
+      MetricTransformations:
+        - MetricNamespace: signfor
+          MetricName: Failures
+          MetricValue: "0"
+          Dimensions: [{Key: Stack, Value: $.Stack}]
 
   # ---- Alarms ----
   # Those that fire on silence warm up, which keeps them quiet on a new stack until the sweeper has reported.

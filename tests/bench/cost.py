@@ -33,16 +33,7 @@ MILLION_BYTES_IN_GB = 1e6 / 2**30
 TEMPLATE = (ROOT / "infra/template.yaml").read_text()
 
 
-# Lambda's own lines for each invocation, and the gateway's in the template's format, with typical values.
-REQUEST_ID = "x" * 36
-LAMBDA_LINES = [
-    f"START RequestId: {REQUEST_ID} Version: $LATEST",
-    f"END RequestId: {REQUEST_ID}",
-    (
-        f"REPORT RequestId: {REQUEST_ID} Duration: 40.00 ms Billed Duration: 41 ms Memory Size: 256 MB "
-        "Max Memory Used: 30 MB"
-    ),
-]
+# The gateway's line in the template's format, with typical values. Lambda logs none for an invocation that succeeds.
 ACCESS_LINE = (
     '{"time":"05/Jan/2027:09:30:00 +0000","request":"xxxxxxxxxxxxxxxx","route":"ANY /in/{token}", "method":"POST",'
     '"status":"200","ms":"45", "ip":"203.0.113.100","error":"-", "integration":"-"}'
@@ -59,8 +50,7 @@ def read_table(name):
 def log_bytes(attempts, batch):
     """For one event: what we print, as measured, and what AWS adds."""
     printed = {case: row["bytes"] + row["lines"] * LINE_OVERHEAD for case, row in read_table("log-bytes.csv").items()}
-    lambdas, gateways = (sum(len(line) + LINE_OVERHEAD for line in lines) for lines in (LAMBDA_LINES, [ACCESS_LINE]))
-    return gateways + lambdas + printed["ingest"] + attempts * (lambdas + printed[f"processor of {batch}"]) / batch
+    return len(ACCESS_LINE) + LINE_OVERHEAD + printed["ingest"] + attempts * printed[f"processor of {batch}"] / batch
 
 
 def invocations(function):

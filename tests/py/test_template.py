@@ -286,9 +286,37 @@ class TestFunctions:
         declared = properties(f"{name}Function")
         assert declared["CodeUri"] == f"target/lambda/{function}/"
         assert declared["Role"] == arn(f"{name}Role")
-        # The JSON log format would wrap each line, and CloudWatch would no longer find the metrics in it.
-        assert declared["LoggingConfig"] == {"LogFormat": "Text", "LogGroup": {"Ref": f"{name}Logs"}}
+        assert declared["LoggingConfig"]["LogGroup"] == {"Ref": f"{name}Logs"}
         assert [grant["Resource"] for grant in granting(f"{name}Role", "logs:PutLogEvents")] == [arn(f"{name}Logs")]
+
+    @pytest.mark.parametrize(
+        ("level", "lambdas", "ours"),
+        [
+            ("error", "WARN", "INFO"),
+            ("warn", "WARN", "INFO"),
+            ("info", "WARN", "INFO"),
+            ("debug", "INFO", "TRACE"),
+            ("trace", "INFO", "TRACE"),
+        ],
+    )
+    def test_lambda_reports_each_event_only_when_debugging_and_never_drops_a_metric(self, level, lambdas, ours):
+        quiet = {"LogFormat": "JSON", "SystemLogLevel": lambdas, "ApplicationLogLevel": ours}
+        for name in map(str.title, FUNCTIONS):
+            expected = quiet if name in ("Ingest", "Processor") else {"LogFormat": "Text"}
+            declared = evaluate(properties(f"{name}Function")["LoggingConfig"], LogLevel=level)
+            assert declared == {"LogGroup": {"Ref": f"{name}Logs"}, **expected}
+
+    @pytest.mark.parametrize("name", map(str.title, FUNCTIONS))
+    def test_a_function_logs_bare_values_only_once_its_filters_exist(self, name):
+        def told(**parameters):
+            environment = evaluate(properties(f"{name}Function").get("Environment", {}), **parameters)
+            return environment.get("Variables", {}).get("SIGNFOR_METRIC_FILTERS", "")
+
+        filters = of_type("AWS::Logs::MetricFilter")
+        own = [f"${{{key}}}" for key in filters if filters[key]["LogGroupName"] == {"Ref": f"{name}Logs"}]
+        assert bool(own) == (name in ("Ingest", "Processor"))
+        assert told() == ({"Fn::Sub": ",".join(own)} if own else "")
+        assert told(Monitoring="essential") == ""
 
     def test_only_the_processor_which_wakes_itself_is_let_off_loop_detection(self):
         settings = {
@@ -618,7 +646,11 @@ class TestAlarms:
             conditions = evaluate(DOCUMENT["Conditions"], **parameters)
             return {name for name, part in parts.items() if "Condition" not in part or conditions[part["Condition"]]}
 
-        assert present() - present(Monitoring="essential") == {"Dashboard", "DashboardUrl"}
+        assert present() - present(Monitoring="essential") == {
+            "Dashboard",
+            "DashboardUrl",
+            *of_type("AWS::Logs::MetricFilter"),
+        }
 
     @pytest.mark.parametrize("name", ALARMS)
     def test_an_alarm_on_silence_waits_for_the_first_sweep(self, name):

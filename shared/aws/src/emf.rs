@@ -1,4 +1,7 @@
 //! Metrics in CloudWatch's embedded metric format: JSON lines on standard output, which cost no call.
+//!
+//! The format repeats its definitions in every line, and those would be most of the bytes that an event logs. So where
+//! the stack has metric filters to hold the definitions, an ordinary event's line has its values alone.
 
 use std::{collections::BTreeMap, io::Write, sync::Mutex};
 
@@ -11,10 +14,13 @@ use signfor_model::{
 /// The format's limit on the values of one metric in one line.
 const MOST_VALUES: usize = 100;
 
+type Recorded = BTreeMap<Metric, Vec<f64>>;
+
 pub struct Emf {
     stack: String,
     is_essential: bool,
-    pending: Mutex<BTreeMap<Labels, BTreeMap<Metric, Vec<f64>>>>,
+    has_filters: bool,
+    pending: Mutex<BTreeMap<Labels, Recorded>>,
 }
 
 impl Metrics for Emf {
@@ -48,6 +54,7 @@ impl Emf {
         Self {
             stack: stack.into(),
             is_essential: false,
+            has_filters: false,
             pending: Mutex::default(),
         }
     }
@@ -60,12 +67,23 @@ impl Emf {
         }
     }
 
+    /// For a function whose log group has the template's metric filters.
+    pub fn with_filters(self) -> Self {
+        Self {
+            has_filters: true,
+            ..self
+        }
+    }
+
     /// Takes what was recorded, as one document for each set of labels.
     pub fn documents(&self, now: Time) -> Vec<Value> {
         let pending = std::mem::take(&mut *locked(&self.pending));
         pending
             .into_iter()
-            .map(|(labels, metrics)| self.document(&labels, metrics, now))
+            .map(|(labels, metrics)| {
+                let short = self.has_filters.then(|| for_filters(&metrics)).flatten();
+                self.labelled(short.unwrap_or_else(|| embedded(metrics, now)), &labels)
+            })
             .collect()
     }
 
@@ -79,49 +97,72 @@ impl Emf {
         let _ = std::io::stdout().write_all(lines.as_bytes());
     }
 
-    /// Every metric is kept per stack. Each further set of dimensions is billed, so only two metrics have one.
-    fn document(&self, labels: &Labels, metrics: BTreeMap<Metric, Vec<f64>>, now: Time) -> Value {
-        let definition = |metric: &Metric| match metric.kind() {
-            MetricKind::Milliseconds => {
-                json!({ "Name": <&str>::from(metric), "Unit": "Milliseconds" })
-            }
-            MetricKind::Seconds => json!({ "Name": <&str>::from(metric), "Unit": "Seconds" }),
-            MetricKind::Counter | MetricKind::Gauge => json!({ "Name": <&str>::from(metric) }),
-        };
-        let directive = |dimensions: &[&str], metrics: Vec<Value>| json!({ "Namespace": "signfor", "Dimensions": [dimensions], "Metrics": metrics });
-        let mut directives = vec![directive(
-            &["Stack"],
-            metrics.keys().map(definition).collect(),
-        )];
-        for (metric, dimensions) in [
-            (Metric::Received, &["Stack", "Source"][..]),
-            (Metric::Processed, &["Stack", "Source", "Status"]),
-        ] {
-            if metrics.contains_key(&metric) {
-                directives.push(directive(dimensions, vec![definition(&metric)]));
-            }
+    fn labelled(&self, mut document: Value, labels: &Labels) -> Value {
+        document["Stack"] = self.stack.as_str().into();
+        if let Some(source) = &labels.source {
+            document["Source"] = source.as_str().into();
         }
-        let mut document = json!({ "_aws": { "Timestamp": now.0, "CloudWatchMetrics": directives }, "Stack": self.stack });
-        let labels = [
-            (
-                "Source",
-                labels.source.as_ref().map(|source| source.as_str()),
-            ),
-            ("Status", labels.status),
-        ];
-        for (name, value) in labels
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)))
-        {
-            document[name] = value.into();
-        }
-        for (metric, values) in metrics {
-            document[<&str>::from(metric)] = if let [only] = values[..] {
-                only.into()
-            } else {
-                values.into()
-            };
+        if let Some(status) = labels.status {
+            document["Status"] = status.into();
         }
         document
     }
+}
+
+/// The line for one event stored, or for one attempt that did not fail. The filters supply the three counts.
+fn for_filters(metrics: &Recorded) -> Option<Value> {
+    use Metric::*;
+    let single: Option<Vec<(Metric, f64)>> = metrics
+        .iter()
+        .map(|(metric, values)| match values[..] {
+            [only] => Some((*metric, only)),
+            _ => None,
+        })
+        .collect();
+    match single?[..] {
+        [
+            (Received, 1.0),
+            (HandlerLatency, handler),
+            (InsertLatency, insert),
+        ] => Some(json!({ "ms": handler, "insert_ms": insert })),
+        [
+            (Processed, 1.0),
+            (Failures, 0.0),
+            (ProcessingSeconds, seconds),
+        ] => Some(json!({ "seconds": seconds })),
+        _ => None,
+    }
+}
+
+/// Every metric is kept per stack. Each further set of dimensions is billed, so only two metrics have one.
+fn embedded(metrics: Recorded, now: Time) -> Value {
+    let definition = |metric: &Metric| match metric.kind() {
+        MetricKind::Milliseconds => {
+            json!({ "Name": <&str>::from(metric), "Unit": "Milliseconds" })
+        }
+        MetricKind::Seconds => json!({ "Name": <&str>::from(metric), "Unit": "Seconds" }),
+        MetricKind::Counter | MetricKind::Gauge => json!({ "Name": <&str>::from(metric) }),
+    };
+    let directive = |dimensions: &[&str], metrics: Vec<Value>| json!({ "Namespace": "signfor", "Dimensions": [dimensions], "Metrics": metrics });
+    let mut directives = vec![directive(
+        &["Stack"],
+        metrics.keys().map(definition).collect(),
+    )];
+    for (metric, dimensions) in [
+        (Metric::Received, &["Stack", "Source"][..]),
+        (Metric::Processed, &["Stack", "Source", "Status"]),
+    ] {
+        if metrics.contains_key(&metric) {
+            directives.push(directive(dimensions, vec![definition(&metric)]));
+        }
+    }
+    let mut document = json!({ "_aws": { "Timestamp": now.0, "CloudWatchMetrics": directives } });
+    for (metric, values) in metrics {
+        document[<&str>::from(metric)] = if let [only] = values[..] {
+            only.into()
+        } else {
+            values.into()
+        };
+    }
+    document
 }

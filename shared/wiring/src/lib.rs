@@ -69,6 +69,7 @@ impl<K> Stack<K> {
         let name = required("SIGNFOR_STACK")?;
         let metrics = match optional("SIGNFOR_MONITORING").as_deref() {
             Some("essential") => Emf::new(&name).essential(),
+            _ if optional("SIGNFOR_METRIC_FILTERS").is_some() => Emf::new(&name).with_filters(),
             _ => Emf::new(&name),
         };
         let metrics = Arc::new(metrics);

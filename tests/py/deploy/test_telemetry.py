@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from support import secrecy
+from support import cloudwatch, secrecy
+from support.cloudwatch import Point
 from support.paths import FUNCTIONS
 from support.senders import id_of, new_id, stripe_headers
 from support.template import of_type, properties
@@ -56,23 +57,62 @@ def watched():
                 yield name, frozenset(pairs[::2])
 
 
-def emitted(log, stack):
-    """The same, for each metric that CloudWatch would take from the embedded metric format in `log`."""
-    for document in (json.loads(line) for line in log.splitlines() if '"_aws"' in line):
-        for directive in document["_aws"]["CloudWatchMetrics"]:
-            assert (directive["Namespace"], document["Stack"]) == ("signfor", stack.name)
-            for metric in directive["Metrics"]:
-                assert isinstance(document[metric["Name"]], int | float | list)
-                for dimensions in directive["Dimensions"]:
-                    assert all(isinstance(document[name], str) for name in dimensions)
-                    yield metric["Name"], frozenset(dimensions)
+def published(aws, stack):
+    return [point for name in FUNCTIONS for point in cloudwatch.points(name, aws.function_logs(stack, name))]
 
 
-def test_every_watched_metric_is_emitted_with_those_dimensions(logs, stack):
+def test_every_watched_metric_is_published_with_those_dimensions(logs, aws, stack):
     wanted = set(watched())
     assert ("Processed", frozenset({"Stack", "Source", "Status"})) in wanted
 
-    wait_for("no metric to be missing", lambda: wanted - set(emitted(logs(), stack)), lambda missing: not missing, 20)
+    def missing():
+        return wanted - {(point.name, frozenset(point.dimensions)) for point in published(aws, stack)}
+
+    wait_for("no metric to be missing", missing, lambda names: not names, 20)
+    points = published(aws, stack)
+    assert {point.dimensions["Stack"] for point in points} == {stack.name}
+    assert all(isinstance(value, str) for point in points for value in point.dimensions.values())
+    assert all(isinstance(point.value, int | float) for point in points)
+    # CloudWatch keeps the same name in two units apart.
+    assert len({(point.name, point.unit) for point in points}) == len({point.name for point in points})
+
+
+@pytest.mark.parametrize("function", ["ingest", "processor"])
+def test_the_filters_publish_all_that_an_ordinary_events_short_line_stands_for(logs, aws, stack, function):
+    lines = aws.function_logs(stack, function).splitlines()
+    short = [line for line in lines if '"Stack"' in line and '"_aws"' not in line]
+    assert short
+
+    for line in short:
+        values = json.loads(line)
+        alone = {"Stack": stack.name}
+        by_source = alone | {"Source": values["Source"]}
+        if function == "ingest":
+            expected = [
+                Point("Received", None, alone, 1),
+                Point("Received", None, by_source, 1),
+                Point("HandlerLatency", "Milliseconds", alone, values["ms"]),
+                Point("InsertLatency", "Milliseconds", alone, values["insert_ms"]),
+            ]
+        else:
+            expected = [
+                Point("Processed", None, alone, 1),
+                Point("Processed", None, by_source | {"Status": values["Status"]}, 1),
+                Point("ProcessingSeconds", "Seconds", alone, values["seconds"]),
+                Point("Failures", None, alone, 0),
+            ]
+        assert list(cloudwatch.points(function, line)) == expected
+
+
+@pytest.mark.parametrize("function", ["ingest", "processor"])
+def test_the_filters_count_no_other_line(logs, aws, stack, function):
+    lines = aws.function_logs(stack, function).splitlines()
+    documents = [json.loads(line) for line in lines if line.startswith("{")]
+    others = [document for document in documents if "_aws" in document or "Stack" not in document]
+    assert others
+
+    without_definitions = "\n".join(json.dumps(document | {"_aws": {}}) for document in others)
+    assert list(cloudwatch.points(function, without_definitions)) == []
 
 
 def test_trace_logs_hold_no_payload_secret_or_identity(logs, traffic, receiver):
