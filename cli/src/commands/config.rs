@@ -77,7 +77,7 @@ impl Config {
     }
 }
 
-async fn history(client: &Client) -> Result<Vec<Revision>> {
+pub(super) async fn history(client: &Client) -> Result<Vec<Revision>> {
     client.all("/v1/payloads/config/revisions").await
 }
 
@@ -139,7 +139,7 @@ async fn rollback(
         };
         apply::store(client, ROLLBACK, &asked).await?;
         output::note(&format!(
-            "Went back to revision {revision}. Change the file too, or its next apply will undo this."
+            "Went back to revision {revision}. Change the file too, or this is undone when it is next applied, as `signfor dev` does at every start."
         ));
     }
     Ok(())

@@ -14,7 +14,7 @@ use signfor_outbound::Network;
 use signfor_postgres::Postgres;
 use signfor_providers::samples;
 
-use super::{apply, config_file, reload};
+use super::{apply, config, config_file, reload};
 use crate::{
     client::Client,
     options::{Global, Scope},
@@ -68,7 +68,15 @@ impl Dev {
         .await?;
         dev.engine().register(effects);
         let client = Client::new(dev.operator.clone());
-        reload::store(&client, apply::request(parts.clone(), &file)).await?;
+        let is_first_start = config::history(&client).await?.is_empty();
+        let applied = reload::store(&client, apply::request(parts.clone(), &file)).await?;
+        // With --json, standard error is a log of JSON lines.
+        if !is_first_start && !global.json && !applied.changes.is_empty() {
+            for change in &applied.changes {
+                output::note(&apply::describe(change));
+            }
+            output::note(&format!("Applied {}.", global.config.display()));
+        }
         let endpoints = client.endpoints(&Scope::default()).await?;
         if global.json {
             endpoints.iter().for_each(output::json)

@@ -78,7 +78,7 @@ pub struct Add {
     /// Refuse requests for any other webhook, topic, audience or app; repeat it for several values, or give NAME= to remove it
     #[arg(long = "pin", value_name = "NAME=VALUE", value_parser = pair)]
     pins: Vec<(String, String)>,
-    /// Refuse requests from any other address or range; repeat it for several
+    /// Refuse requests from any other address or range; repeat it for several; it replaces the present list
     #[arg(long = "allow-ip", value_name = "RANGE")]
     allow_ips: Vec<String>,
     /// Drop the list of addresses
@@ -178,14 +178,29 @@ fn list(global: &Global, endpoints: &[Endpoint]) {
 
 fn note_former_urls(endpoints: &[Endpoint]) {
     for endpoint in endpoints {
-        if let Some(until) = endpoint.former_url_until {
+        if let (Some(url), Some(until)) = (&endpoint.former_url, endpoint.former_url_until) {
+            let tenant = endpoint.tenant.as_str();
+            let source = endpoint.source.as_str();
             output::note(&format!(
-                "The former URL of {}/{} works until {until}, or `signfor endpoints revoke-url`.",
-                endpoint.tenant.as_str(),
-                endpoint.source.as_str()
+                "The former URL {url} works until {until}. To end it sooner: signfor endpoints revoke-url --tenant {tenant} --source {source}"
             ));
         }
     }
+}
+
+fn note_addresses(endpoint: &Endpoint) {
+    let allowed: Vec<String> = endpoint
+        .settings
+        .allow_ips
+        .iter()
+        .cloned()
+        .map(String::from)
+        .collect();
+    output::note(&if allowed.is_empty() {
+        "It takes requests from any address.".into()
+    } else {
+        format!("It takes requests only from {}.", allowed.join(", "))
+    });
 }
 
 impl Endpoints {
@@ -254,12 +269,11 @@ impl Endpoints {
                 };
                 let endpoint: Endpoint = client.post(&format!("{path}/rotate-url"), &asked).await?;
                 list(global, std::slice::from_ref(&endpoint));
-                output::note(&match endpoint.former_url_until {
-                    Some(until) => format!(
-                        "Give the provider this URL. The old one works until {until}, or `signfor endpoints revoke-url`."
-                    ),
-                    None => "Give the provider this URL. The old one no longer works.".into(),
+                output::note(match endpoint.former_url {
+                    Some(_) => "Give the provider this URL.",
+                    None => "Give the provider this URL. The old one no longer works.",
                 });
+                note_former_urls(std::slice::from_ref(&endpoint));
                 if endpoint.receipts {
                     output::note(
                         "Its receipts token ends with the old URL; `signfor endpoints receipts` issues another.",
@@ -268,16 +282,18 @@ impl Endpoints {
             }
             Self::RevokeUrl(scope) => {
                 let path = path(&scope).await?;
-                match client.get::<Endpoint>(&path).await?.former_url {
-                    Some(former) => {
-                        global.confirm(&format!("Refuse webhooks at {former} from now on?"))?
-                    }
-                    None => output::note("This endpoint has no former URL that still works."),
+                let former = client.get::<Endpoint>(&path).await?.former_url;
+                if let Some(former) = &former {
+                    global.confirm(&format!("Refuse webhooks at {former} from now on?"))?;
                 }
                 list(
                     global,
                     &[client.post(&format!("{path}/revoke-url"), &()).await?],
                 );
+                output::note(&match former {
+                    Some(former) => format!("Ended {former}."),
+                    None => "This endpoint has no former URL that still works.".into(),
+                });
             }
             Self::Remove(scope) => {
                 let path = path(&scope).await?;
@@ -367,6 +383,9 @@ impl Add {
         let target = format!("/v1/endpoints/{tenant}/{source}");
         let endpoint: Endpoint = client.send("PUT", &target, &settings).await?;
         list(global, std::slice::from_ref(&endpoint));
+        if self.allow_any_ip || !endpoint.settings.allow_ips.is_empty() {
+            note_addresses(&endpoint);
+        }
         if present.is_none() && self.secret_name.is_empty() && !endpoint.secrets.is_empty() {
             output::note(&format!(
                 "It answers 503 until it has a secret: signfor secrets set --tenant {tenant} --source {source}"

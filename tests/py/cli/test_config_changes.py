@@ -63,6 +63,19 @@ def test_drift_shows_in_the_exit_status_and_a_rollback_undoes_an_apply(start_dev
     dev.run("apply", "--config", "-", "--dry-run", "--exit-code", stdin=shown)
 
 
+def test_a_start_says_what_it_changed_unless_it_is_the_first(start_dev):
+    dev = start_dev(ROUTES + endpoint("acme"), ENV)
+    assert "Applied" not in dev.stderr.read_text()
+    (dev.directory / "other.toml").write_text(ROUTES + endpoint("acme") + endpoint("globex"))
+    dev.run("apply", "--config", "other.toml", "--yes")
+
+    dev.stop()
+    dev.start()
+
+    assert "globex" in dev.stderr.read_text()
+    assert "Applied signfor.toml." in dev.stderr.read_text()
+
+
 def test_one_teams_file_does_not_replace_a_config_of_several(start_dev, tmp_path):
     (tmp_path / "a.toml").write_text(ROUTES + endpoint("acme"))
     (tmp_path / "b.toml").write_text(endpoint("globex"))
@@ -95,8 +108,8 @@ def test_a_url_is_replaced_and_an_address_refused_from_the_command_line(start_de
 
     assert dev.one("endpoints", "rotate-url", *which)["former_url"] == old["acme"]
     assert dev.post(old["acme"], b"{}", {}).status_code == 401
-    assert "former URL of acme/stripe works until" in dev.run("endpoints", "list").err
-    dev.run("endpoints", "revoke-url", *which)
+    assert f"{old['acme']} works until" in dev.run("endpoints", "list").err
+    assert f"Ended {old['acme']}" in dev.run("endpoints", "revoke-url", *which).err
     assert "former URL" not in dev.run("endpoints", "list").err
 
     wait_for("the old URL to end", lambda: dev.post(old["acme"], b"{}", {}).status_code == 404)
@@ -107,7 +120,7 @@ def test_a_url_is_replaced_and_an_address_refused_from_the_command_line(start_de
 def test_a_list_of_addresses_stays_until_it_is_dropped(start_dev):
     dev = start_dev(ROUTES, ENV)
     add = ("endpoints", "add", "--tenant", "acme", "--source", "stripe")
-    dev.run(*add, "--allow-ip", "203.0.113.0/24")
+    assert "only from 203.0.113.0/24." in dev.run(*add, "--allow-ip", "203.0.113.0/24").err
 
     kept = dev.one(*add, "--mode", "test")
     assert dev.post(kept["url"], b"{}", {}).status_code == 403
