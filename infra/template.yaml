@@ -1645,8 +1645,8 @@ Resources:
     Properties:
       AlarmName: !Sub ${AWS::StackName}-failure-rate
       AlarmDescription: !Sub >-
-        More than 1% of attempts failed in 5 of the last 10 minutes. They are being retried. Run `signfor status
-        --stack ${AWS::StackName}`. See docs/runbook.md#failure-rate
+        More than 1% of attempts failed in 5 of the last 10 minutes. Those events are being retried, or are parked. Run
+        `signfor status --stack ${AWS::StackName}`. See docs/runbook.md#failure-rate
       Namespace: signfor
       MetricName: Failures
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]

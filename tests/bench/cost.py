@@ -102,7 +102,7 @@ def idle_month(sweep, monitoring):
         TEMPLATE.count(f"Type: AWS::{kind}\n") for kind in ("CloudWatch::Alarm", "SecretsManager::Secret")
     )
     return {
-        f"Metrics: {' or '.join(map(str, IDLE_METRICS.values()))}": IDLE_METRICS[monitoring] * METRIC,
+        "Metrics": IDLE_METRICS[monitoring] * METRIC,
         "Dashboard": DASHBOARD if monitoring == "full" else 0,
         f"{alarms} alarms": alarms * ALARM,
         f"{secrets} secrets": secrets * SECRET,
