@@ -306,7 +306,7 @@ class TestFunctions:
             declared = evaluate(properties(f"{name}Function")["LoggingConfig"], LogLevel=level)
             assert declared == {"LogGroup": {"Ref": f"{name}Logs"}, **expected}
 
-    @pytest.mark.parametrize("name", map(str.title, FUNCTIONS))
+    @pytest.mark.parametrize("name", [function.title() for function in FUNCTIONS])
     def test_a_function_logs_bare_values_only_once_its_filters_exist(self, name):
         def told(**parameters):
             environment = evaluate(properties(f"{name}Function").get("Environment", {}), **parameters)
